@@ -133,15 +133,15 @@ impl Survey {
         self.workloads.iter().find(|one| one.id() == id)
     }
 
-    /// The workloads that `id` calls, directly or through others.
-    pub fn below(&self, id: &WorkloadId) -> BTreeSet<&WorkloadId> {
-        let (mut found, mut next) = (BTreeSet::new(), Vec::from_iter(self.get(id)));
+    /// The workloads that `top` calls, directly or through others.
+    pub fn below<'a>(&'a self, top: &'a Surveyed) -> BTreeSet<&'a WorkloadId> {
+        let (mut found, mut next) = (BTreeSet::new(), vec![top]);
         while let Some(caller) = next.pop() {
             next.extend(
                 caller
                     .calls
                     .iter()
-                    .filter(|called| *called != id && found.insert(*called))
+                    .filter(|called| *called != top.id() && found.insert(*called))
                     .filter_map(|called| self.get(called)),
             );
         }

@@ -118,7 +118,8 @@ impl<'a> Health<'a> {
         now: Timestamp,
     ) {
         self.doubts.extend(survey.unread.iter().map(|why| Doubt::Unread(why)));
-        let below: BTreeSet<_> = subjects.iter().flat_map(|id| survey.below(id)).collect();
+        let below: BTreeSet<_> =
+            subjects.iter().filter_map(|id| survey.get(id)).flat_map(|subject| survey.below(subject)).collect();
         for one in &survey.workloads {
             let is_compared = comparison.is_some_and(|comparison| comparison.get(one.id()).is_some());
             if !is_compared && !subjects.contains(one.id()) && !below.contains(one.id()) {

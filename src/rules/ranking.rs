@@ -135,11 +135,12 @@ fn service_suspect<'a>(service: &'a ServiceFacts, survey: &Survey) -> Option<Ran
     ))
 }
 
-/// Marks each suspect that another would account for, and lists it with that other.
+/// Marks each suspect that another would account for, and lists it with that other. The workloads come first.
 fn find_victims<'a>(suspects: &mut [RankedSuspect<'a>], survey: &'a Survey) {
+    let first_object = suspects.partition_point(|one| one.workload.is_some());
     for place in 0..suspects.len() {
         let Some(workload) = suspects[place].workload else { continue };
-        let below = survey.below(workload.id());
+        let (below, can_be_victim) = (survey.below(workload), suspects[place].can_be_victim());
         let path = || below.iter().filter_map(|id| survey.get(id)).chain([workload]);
         let is_cause = |other: &RankedSuspect<'_>| match (
             other.workload,
@@ -148,7 +149,7 @@ fn find_victims<'a>(suspects: &mut [RankedSuspect<'a>], survey: &'a Survey) {
             (None, Some(Observation::Node(node))) => {
                 workload.summary.is_unhealthy && workload.nodes.contains(&node.name_any())
             }
-            _ if !suspects[place].can_be_victim() => false,
+            _ if !can_be_victim => false,
             (None, Some(Observation::Service(service))) => {
                 other.is_acute() && path().any(|one| one.called_services.contains(&service.name))
             }
@@ -156,11 +157,13 @@ fn find_victims<'a>(suspects: &mut [RankedSuspect<'a>], survey: &'a Survey) {
             (Some(called), _) => {
                 below.contains(called.id())
                     && other.accounts_for(&suspects[place])
-                    && !survey.below(called.id()).contains(workload.id())
+                    && !survey.below(called).contains(workload.id())
             }
             _ => false,
         };
-        for cause in suspects.iter().positions(is_cause).collect::<Vec<_>>() {
+        // Most workloads of a large namespace are not known to call any other.
+        let candidates = if below.is_empty() { first_object } else { 0 }..suspects.len();
+        for cause in candidates.filter(|other| is_cause(&suspects[*other])).collect::<Vec<_>>() {
             suspects[cause].victims.push(workload.id());
             suspects[place].is_victim = true;
         }
@@ -197,9 +200,8 @@ fn change_before(workload: &Surveyed, onset: Timestamp) -> Option<&Change> {
 /// Adds the changes that came just before the trouble, in workloads on its path or sharing a dependency with it.
 fn add_changes<'a>(suspects: &mut Vec<RankedSuspect<'a>>, survey: &'a Survey, onset: Timestamp) {
     let failing: Vec<_> = suspects.iter().filter(|one| one.weight() >= 4.0).filter_map(|one| one.workload).collect();
-    let path: BTreeSet<_> =
-        failing.iter().flat_map(|one| survey.below(one.id()).into_iter().chain([one.id()])).collect();
-    for workload in &survey.workloads {
+    let path: BTreeSet<_> = failing.iter().flat_map(|one| survey.below(one).into_iter().chain([one.id()])).collect();
+    for workload in survey.workloads.iter().filter(|one| !one.changes.is_empty()) {
         let known = suspects.iter().position(|one| one.workload.is_some_and(|own| own.id() == workload.id()));
         let own_onset =
             known.filter(|place| suspects[*place].weight() >= 4.0).and_then(|place| suspects[place].onset());
@@ -274,9 +276,9 @@ pub fn rank(survey: &Survey) -> Vec<RankedSuspect<'_>> {
 
     // A server also logs its clients' mistakes, so its nearest clients stay in view.
     let mut near = BTreeSet::new();
-    for root in suspects.iter().filter(|one| !one.is_victim) {
-        let calls_it = |id: &&&WorkloadId| survey.get(id).is_some_and(|victim| root.is_called_by(victim));
-        let direct: Vec<_> = root.victims.iter().filter(calls_it).copied().collect();
+    for root in suspects.iter().filter(|one| !one.is_victim && !one.victims.is_empty()) {
+        let callers = survey.workloads.iter().filter(|one| root.is_called_by(one)).map(Surveyed::id);
+        let direct: Vec<_> = callers.filter(|id| root.victims.contains(id)).collect();
         if direct.len() <= 2 {
             near.extend(direct);
         }
@@ -293,7 +295,8 @@ pub fn bearing_on<'a>(picture: &Picture, survey: &'a Survey) -> Vec<RankedSuspec
     let mut suspects = rank(survey);
     suspects.retain(|one| !one.is_aside);
     if picture.is_pointed && !picture.starts.is_empty() {
-        let path: BTreeSet<_> = picture.starts.iter().flat_map(|id| survey.below(id).into_iter().chain([id])).collect();
+        let below = picture.starts.iter().filter_map(|id| survey.get(id)).flat_map(|start| survey.below(start));
+        let path: BTreeSet<_> = below.chain(&picture.starts).collect();
         let touches = |one: &Surveyed| path.contains(one.id()) || one.calls.iter().any(|called| path.contains(called));
         suspects.retain(|one| one.workload.is_some_and(touches) || one.victims.iter().any(|id| path.contains(id)));
     }
