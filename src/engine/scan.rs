@@ -153,16 +153,25 @@ impl<'a> InitialScan<'a> {
         let name = workload.only_pod.as_ref().unwrap_or(&plain);
         // The survey has looked at it, so only what is unusual needs room.
         let surveyed = self.picture.survey().and_then(|survey| survey.facts.get(id));
-        let is_quiet = self.picture.survey().is_some_and(|survey| bearing_on(self.picture, survey.facts).is_empty());
+        let suspects = self.picture.survey().map(|survey| bearing_on(self.picture, survey.facts));
+        let is_quiet = suspects.as_ref().is_some_and(Vec::is_empty);
+        // The fix mostly lies in the first suspect's spec or settings, and asking for them would cost a round.
+        let is_first_suspect = suspects.iter().flatten().take(1).any(|one| one.object == id.culprit());
         // Where nothing stands out, the answer lies in ordinary lines of what was named or changed.
         let is_candidate = self.picture.starts.contains(id)
             && (self.picture.is_pointed || surveyed.is_some_and(|one| one.changes.iter().any(Change::affects_program)));
-        let deserves_room = workload.is_unhealthy() || workload.restarts > 1 || (is_quiet && is_candidate);
+        let deserves_room = workload.is_unhealthy() || workload.restarts > 1 || (is_candidate && is_quiet);
         let is_whole = surveyed.is_none() || (deserves_room && self.shown_whole < MAX_SHOWN_WHOLE);
         let brief = (!is_whole).then_some(true);
+        let brief_state = if is_first_suspect { None } else { brief };
         let is_unchanged = surveyed.is_some_and(|one| one.logs.is_some() && one.changes.is_empty());
         self.shown_whole += usize::from(is_whole);
-        self.plan("get_pod_status", place, json!({"pod_name": name, "brief": brief}), &format!("{intent}: its state"));
+        self.plan(
+            "get_pod_status",
+            place,
+            json!({"pod_name": name, "brief": brief_state}),
+            &format!("{intent}: its state"),
+        );
         self.plan(
             "get_business_log",
             place,

@@ -45,7 +45,7 @@ pub use history::{Coverage, History, Lapse, Trouble};
 pub use logs::{
     Failures, Group, Grouped, Grouper, Line, LogFacts, LogHistory, LogPattern, LogSource, Logs, MAX_LINE_BYTES,
     NO_HOST, NumberField, OF_A_CALL, RawLine, Route, Served, Severity, Stream, Unread, at_least, in_any_case,
-    is_continuation, number_fields, take_unfinished, traffic_of,
+    is_continuation, is_failure, number_fields, take_unfinished, traffic_of,
 };
 pub use nodes::{
     NodeFacts, NodePods, addresses, allocatable, is_control_plane, is_cordoned, platform, taint_text, taints,

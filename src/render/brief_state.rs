@@ -1,5 +1,6 @@
 //! What is unusual about a workload, and what bears on its errors.
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::EnvVar;
 
 use super::{
@@ -10,6 +11,7 @@ use super::{
     pods::write_pods,
     service::{link_lines, service_line},
     spec::resources_line,
+    usage::near_limit_lines,
     workload::workload_line,
 };
 use crate::{
@@ -22,6 +24,8 @@ use crate::{
 
 const MAX_EVENTS: usize = 3;
 const MAX_LISTED: usize = 8;
+/// A probe that fails later than this after a start is news, even if the pod has become ready again.
+const START_SECONDS: i64 = 60;
 
 /// Services that are well share one line.
 fn write_calls(state: &WorkloadState, logs: &LogFacts, clock: &Clock, output: &mut Output) {
@@ -56,13 +60,17 @@ pub fn brief_state_output(state: &WorkloadState, logs: Option<&LogFacts>, clock:
     }
     // Probes fail while a pod starts.
     let last_ready = workload.pods().filter_map(ready_since).max().unwrap_or_default();
-    let is_open = |event: &&EventSummary| event.is_warning && !event.is_past && event.last > last_ready;
+    let last_start = workload.starts().max().unwrap_or_default();
+    let is_after_start =
+        |time: Timestamp| time > last_ready || time.as_second() - last_start.as_second() > START_SECONDS;
+    let is_open = |event: &&EventSummary| event.is_warning && !event.is_past && is_after_start(event.last);
     let warnings: Vec<_> = state.events.iter().filter(is_open).cloned().collect();
     output.section("Events", event_lines(&warnings, MAX_EVENTS, clock));
     let faulty = state.services.iter().filter(|service| service.fault.is_some() && !workload.is_unhealthy());
     output.section("Its own Services", faulty.map(|service| service_line(service, Some(id), clock)));
     let failing = state.deployer.iter().filter(|deployer| !deployer.errors.is_empty());
     failing.flat_map(deployer_lines).for_each(|line| output.line(line));
+    near_limit_lines(state, clock).for_each(|line| output.line(line));
     state.gaps.iter().for_each(|gap| output.gap(gap));
     let Some(logs) = logs.filter(|logs| !logs.errors().is_empty() || !logs.shifts.is_empty()) else { return output };
     write_calls(state, logs, clock, &mut output);

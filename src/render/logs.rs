@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     api::{MomentKind, Outcome},
-    facts::{LogFacts, LogSource, Route, Severity, Signal},
-    text::{clock::Clock, cut},
+    facts::{LogFacts, LogSource, Route, Severity, Signal, is_failure},
+    text::{clock::Clock, cut, names::listed},
 };
 
 const HEADER_BYTES: usize = 900;
@@ -111,15 +111,20 @@ fn shift_lines<'a>(logs: &'a LogFacts, clock: &'a Clock) -> impl Iterator<Item =
     })
 }
 
-/// The failing routes, and then the busiest. Those that were only ever turned down are a scanner's.
+/// The failing routes, then the busiest, and the names of the rest. Those that were only ever turned down are a scanner's.
 fn route_lines(logs: &LogFacts) -> impl Iterator<Item = String> {
     let is_real = |route: &&Route| route.statuses.keys().any(|status| !matches!(status, 400 | 404 | 405));
-    let has_failed = |route: &Route| route.statuses.keys().any(|status| *status >= 500);
-    let routes = || logs.routes.iter().filter(is_real).sorted_by_key(|route| !has_failed(route)).take(MAX_ROUTES);
-    let slowest = routes()
+    let has_failed = |route: &Route| route.statuses.keys().any(|status| is_failure(*status));
+    let mut routes: Vec<_> = logs.routes.iter().filter(is_real).sorted_by_key(|route| !has_failed(route)).collect();
+    let rest = routes.split_off(routes.len().min(MAX_ROUTES));
+    let names = listed(rest.iter().map(|route| cut::one_line(&route.name, 50)), MAX_ROUTES);
+    let left_out = (!rest.is_empty()).then(|| format!("[left out: {names}; narrow with `contains`]"));
+    let slowest = routes
+        .iter()
+        .copied()
         .filter(|route| route.median_seconds > Some(1.0))
         .max_by_key(|route| route.median_seconds.map(f64::to_bits));
-    routes().map(move |route| {
+    let lines = routes.into_iter().map(move |route| {
         let statuses = route.statuses.iter().map(|(status, count)| format!("{count}x {status}")).join(", ");
         let mut line = format!("{}: {statuses}", cut::one_line(&route.name, 80));
         if let (Some(median), Some(p95)) = (route.median_seconds, route.p95_seconds) {
@@ -130,5 +135,6 @@ fn route_lines(logs: &LogFacts) -> impl Iterator<Item = String> {
             line += &format!("; latest: {}", cut::one_line(&route.example, 200));
         }
         line
-    })
+    });
+    lines.chain(left_out)
 }

@@ -45,9 +45,15 @@ pub fn shift_text(shift: &Shift, clock: &Clock) -> Wording {
     let change = match shift.signal {
         Signal::Silence => say!("{measure} stopped at {at}, from {before}", "日志在 {at} 停止输出，此前为 {before}"),
         _ if shift.after < shift.before => {
-            say!("{measure} fell from {before} to {after} at {at}", "{measure} 在 {at} 从 {before} 降到 {after}")
+            say!(
+                "{measure} fell from {before} to {after}, starting at {at}",
+                "{measure} 自 {at} 起从 {before} 降到 {after}"
+            )
         }
-        _ => say!("{measure} rose from {before} to {after} at {at}", "{measure} 在 {at} 从 {before} 升到 {after}"),
+        _ => say!(
+            "{measure} rose from {before} to {after}, starting at {at}",
+            "{measure} 自 {at} 起从 {before} 升到 {after}"
+        ),
     };
     change.followed_by(&until(shift.end, clock))
 }

@@ -7,10 +7,11 @@ use super::{
     series::{chart, series_summary},
 };
 use crate::{
-    facts::{Series, Usage, Workload, containers, limit, pod_limit, statuses},
+    facts::{Series, Usage, Workload, WorkloadState, containers, limit, pod_limit, statuses},
     text::{clock::Clock, quantity},
 };
 
+const NEAR_LIMIT: f64 = 0.9;
 const THROTTLED: &str = "CPU periods throttled";
 
 fn percent(share: f64) -> String {
@@ -19,6 +20,18 @@ fn percent(share: f64) -> String {
 
 pub fn throttling_line(container: &str, series: &Series, end: Timestamp, clock: &Clock) -> String {
     format!("{container} {THROTTLED}: {}", series_summary(series, percent, end, clock))
+}
+
+/// The containers whose memory came close to their limit. The kernel may have killed a process, and left the rest.
+pub fn near_limit_lines<'a>(state: &'a WorkloadState, clock: &'a Clock) -> impl Iterator<Item = String> {
+    let all_used = state.usage.iter().flat_map(|usage| &usage.containers);
+    containers(state.workload.spec()).zip(all_used).filter_map(|(container, used)| {
+        let ((at, peak), limit) = (used.memory_bytes.as_ref()?.peak()?, limit(container, "memory")?);
+        if peak < NEAR_LIMIT * quantity::parse(limit)? {
+            return None;
+        }
+        Some(format!("{} memory (limit {limit}): peak {} at {}", container.name, quantity::bytes(peak), clock.show(at)))
+    })
 }
 
 pub fn write_usage(usage: &Usage, workload: &Workload, end: Timestamp, clock: &Clock, output: &mut Output) {

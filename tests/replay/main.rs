@@ -10,6 +10,7 @@ mod catalogue;
 mod checks;
 mod exceptions;
 mod files;
+mod first_look;
 mod gaps;
 mod incident;
 mod real_logs;
