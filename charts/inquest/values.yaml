@@ -60,7 +60,8 @@ rbac:
   namespaced: false
   # Further API groups to read, such as cert-manager.io. The core group and "*" are refused: they hold Secrets.
   extraApiGroups: []
-  # Let `view` read Investigations, Runbooks and Approvals, and `edit` and `admin` create them. Not with `namespaced`.
+  # Let `view` read Investigations, Runbooks, Triggers and Approvals, and `edit` and `admin` create them.
+  # Not with `namespaced`.
   aggregate: true
 
 serviceAccount:

@@ -7,7 +7,6 @@ import re
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 import unittest
 import urllib.parse
@@ -193,21 +192,12 @@ class Install(unittest.TestCase):
         self.assert_finds_the_leak(self.ended(eventually("the alert's Investigation", created)[0]["metadata"]["name"]))
 
     def upgrade_to_a_model(self):
-        requests = []
-
-        def answer(request):
-            requests.append(request)
-            return relay.calls({"name": "conclude", "arguments": {"verdict": "Inconclusive", "summary": "scripted"}})
-
-        model = relay.server(0, answer)
-        threading.Thread(target=model.serve_forever, daemon=True).start()
-        self.addCleanup(model.server_close)
-        self.addCleanup(model.shutdown)
-        run(LAB / "lab", "expose", str(model.server_port))
+        port, requests = self.enterContext(relay.undecided_model())
+        run(LAB / "lab", "expose", str(port))
         kubectl("create", "secret", "generic", "model", "-n", "ops", "--from-literal=key=made-up")
         profile = {
             "provider": "openai-compatible",
-            "baseUrl": f"http://10.10.1.23:{model.server_port}/v1",
+            "baseUrl": f"http://10.10.1.23:{port}/v1",
             "model": "scripted",
             "apiKeyFile": "/etc/inquest/secrets/model/key",
         }

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import threading
 import unittest
 from pathlib import Path
 
@@ -88,16 +87,7 @@ class Kept(unittest.TestCase):
         self.assertFalse(self.users_config.exists())
 
     def test_an_existing_cluster_and_a_hosted_model(self):
-        requests = []
-
-        def answer(request):
-            requests.append(request)
-            return relay.calls({"name": "conclude", "arguments": {"verdict": "Inconclusive", "summary": "scripted"}})
-
-        model = relay.server(0, answer)
-        threading.Thread(target=model.serve_forever, daemon=True).start()
-        self.addCleanup(model.server_close)
-        self.addCleanup(model.shutdown)
+        port, requests = self.enterContext(relay.undecided_model())
         # The operator that was left running would take this Investigation too.
         os.kill(int((self.home / "operator.pid").read_text()), signal.SIGTERM)
         inventory = "kubectl get namespaces,crds -o name"
@@ -105,7 +95,7 @@ class Kept(unittest.TestCase):
         done = demo(
             CONTEXT=self.kept("kubectl config current-context").strip(),
             INQUEST_MODEL="made-up",
-            INQUEST_MODEL_URL=f"http://127.0.0.1:{model.server_port}/v1",
+            INQUEST_MODEL_URL=f"http://127.0.0.1:{port}/v1",
             **self.cluster,
         )
         self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
