@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use crate::{
-    api::{Conclusion, Verdict},
+    api::{Conclusion, Culprit, Verdict},
     collect::{Context, Gaps, deployer_of},
+    facts::Picture,
     render::deployer_advice,
     rules::how_to_check_secret,
 };
@@ -12,7 +13,15 @@ use crate::{
 /// The conclusion is ready, so it does not wait long for this.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-pub async fn add_advice(conclusion: &mut Conclusion, is_chinese: bool, context: &Context) {
+/// Whether the first look saw that nothing deploys or controls the culprit, which then need not be read again.
+fn stands_alone(culprit: &Culprit, picture: &Picture) -> bool {
+    let mut states = picture.states().map(|state| state.facts);
+    states.any(|state| {
+        state.workload.id.culprit() == *culprit && state.deployer.is_none() && state.workload.owners.is_empty()
+    })
+}
+
+pub async fn add_advice(conclusion: &mut Conclusion, picture: &Picture, is_chinese: bool, context: &Context) {
     let (Some(culprit), Verdict::RootCauseFound) = (&conclusion.culprit, conclusion.verdict) else { return };
     let (mut advice, mut gaps) = (Vec::new(), Gaps::default());
     if culprit.kind == "Secret" {
@@ -20,8 +29,9 @@ pub async fn add_advice(conclusion: &mut Conclusion, is_chinese: bool, context: 
         if conclusion.cause.is_none() {
             advice.push(how_to_check_secret(culprit));
         }
-    } else if let Ok(Some((deployed, deployer))) =
-        tokio::time::timeout(PATIENCE, deployer_of(culprit, context, &mut gaps)).await
+    } else if !stands_alone(culprit, picture)
+        && let Ok(Some((deployed, deployer))) =
+            tokio::time::timeout(PATIENCE, deployer_of(culprit, context, &mut gaps)).await
     {
         advice = deployer_advice(&deployed, &deployer);
     }

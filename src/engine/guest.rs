@@ -136,7 +136,7 @@ impl Guest {
         let mut picture = Picture::default();
         InitialScan::take(&request, &gate, &mut picture).await;
         let mut conclusion = conclude_by_rules(&picture, plan.is_chinese, &gate);
-        add_advice(&mut conclusion, plan.is_chinese, &gate.context).await;
+        add_advice(&mut conclusion, &picture, plan.is_chinese, &gate.context).await;
         conclusion.gaps.extend(gaps);
         store_conclusion(conclusion, Picture::default(), &gate);
         let task = task(&investigation, &plan, &gate).await;
@@ -189,7 +189,7 @@ impl Guest {
         let Opened { mut investigation, plan, gate } = self.open(engine, question.spec.clone())?;
         let mut conclusion = self.check(arguments, &question, &gate)?;
         lock(&self.served).question.is_concluded = true;
-        add_advice(&mut conclusion, plan.is_chinese, &gate.context).await;
+        add_advice(&mut conclusion, &question.picture, plan.is_chinese, &gate.context).await;
 
         let cited: Vec<_> = conclusion.evidence.iter().map(|cited| cited.step).collect();
         store_conclusion(conclusion, question.picture, &gate);

@@ -236,7 +236,7 @@ impl Runner {
             // A model that is unsure still leaves the reader what the first look found.
             conclusion.suspects = suspects_by_rules(&picture, plan.is_chinese, &gate);
         }
-        add_advice(&mut conclusion, plan.is_chinese, &gate.context).await;
+        add_advice(&mut conclusion, &picture, plan.is_chinese, &gate.context).await;
         conclusion.gaps.splice(..0, gaps);
         store_conclusion(conclusion, picture, &gate);
         ending

@@ -91,6 +91,11 @@ impl Redactor {
         })
     }
 
+    /// Whether a text that has been redacted holds a secret that was learnt since.
+    pub fn finds_learnt_secret(&self, text: &str) -> bool {
+        self.memory.as_ref().is_some_and(|memory| !memory.find(text, "").is_empty())
+    }
+
     /// The finished output of a call, which may repeat the `arguments` that a model chose, as text or as JSON.
     /// Call it again on an earlier output, to hide there what has been learnt since.
     pub fn output(&self, text: &str, arguments: &str) -> String {

@@ -27,7 +27,7 @@ use tokio::{
 
 use super::{
     Failure, Journal, Kind, Kinds, Memo, Namespace, Scope, SourceError, WholeCluster,
-    lean::{ListedPod, Objects, Readable},
+    lean::{ListedPod, Objects, Readable, decode_lean},
     pages::{ListRequest, decode_whole},
     request::checked,
     shared_lists::{Freshness, SharedLists},
@@ -86,12 +86,12 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// It reads for itself, and keeps objects whole.
+    /// It reads for itself. Its typed lists lack the fields that no run reads.
     pub fn new(client: Client, kinds: Arc<Kinds>, scope: Scope) -> Self {
         Self { client, kinds, scope, lists: Memo::default(), shared: None, round: Mutex::default() }
     }
 
-    /// With `shared`, its typed lists are those of other runs too, and lack the fields that no run reads.
+    /// With `shared`, its typed lists are those of other runs too.
     pub fn sharing(self, shared: Option<SharedReads>) -> Self {
         Self { shared, ..self }
     }
@@ -133,7 +133,7 @@ impl Cluster {
         let read = || async {
             let objects: Objects<K> = match &self.shared {
                 Some(shared) => shared.lists.read(request, self.freshness()).await?,
-                None => Arc::new(request.read_whole().await?.into_iter().map(Arc::new).collect()),
+                None => Arc::new(request.read_with(|json| decode_lean(json).map(Arc::new)).await?.items),
             };
             Ok(AnyList(objects))
         };

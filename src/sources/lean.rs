@@ -1,17 +1,12 @@
-//! Objects in the form in which runs share them: without what no run reads, and with their bulk compressed.
+//! Objects in the form in which runs keep them: without what no run reads, and with their bulk compressed.
 
 use std::{
-    any::Any,
+    any::{Any, TypeId},
     borrow::Cow,
     fmt::Debug,
-    io::Read,
     sync::{Arc, OnceLock},
 };
 
-use flate2::{
-    Compression,
-    bufread::{DeflateDecoder, DeflateEncoder},
-};
 use k8s_openapi::{
     NamespaceResourceScope,
     api::{
@@ -23,9 +18,11 @@ use k8s_openapi::{
 };
 use kube::{Resource, api::ObjectMeta};
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::value::RawValue;
 
-use super::pages::decode_whole;
+use super::{
+    bulk::{Bulk, split_off_bulk, without_deep_managed_fields},
+    packed::Packed,
+};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -36,7 +33,12 @@ impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + S
 pub type Objects<K> = Arc<Vec<Arc<K>>>;
 
 pub fn decode_lean<K: Readable>(json: &str) -> serde_json::Result<K> {
-    let mut object: K = decode_whole(json)?;
+    let (rest, bulk) = if [TypeId::of::<ListedPod>(), TypeId::of::<ListedReplicaSet>()].contains(&TypeId::of::<K>()) {
+        split_off_bulk(json)?
+    } else {
+        (without_deep_managed_fields(json)?, Bulk::default())
+    };
+    let mut object: K = serde_json::from_str(&rest)?;
     // A ConfigMap's shows what its values were before an edit.
     if !(&object as &dyn Any).is::<ConfigMap>()
         && let Some(annotations) = &mut object.meta_mut().annotations
@@ -50,7 +52,11 @@ pub fn decode_lean<K: Readable>(json: &str) -> serde_json::Result<K> {
     if let Some(node) = any.downcast_mut::<Node>() {
         *node = lean_node(node);
     } else if let Some(pod) = any.downcast_mut::<ListedPod>() {
-        pod.pack()?;
+        if bulk.variables.iter().any(Option::is_some) {
+            pod.variables = Some(Packed::new(&serde_json::to_string(&bulk.variables)?));
+        }
+    } else if let Some(set) = any.downcast_mut::<ListedReplicaSet>() {
+        set.template = bulk.template.map(|template| Packed::new(template.get()));
     } else if let Some(event) = any.downcast_mut::<Event>() {
         event.metadata.managed_fields = None;
     }
@@ -72,37 +78,6 @@ pub fn lean_node(node: &Node) -> Node {
             conditions: status.conditions.clone(),
             ..NodeStatus::default()
         }),
-    }
-}
-
-/// Compressed JSON.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "Box<RawValue>")]
-pub struct Packed(Box<[u8]>);
-
-impl Packed {
-    pub fn new(json: &str) -> std::io::Result<Self> {
-        let mut bytes = Vec::new();
-        DeflateEncoder::new(json.as_bytes(), Compression::fast()).read_to_end(&mut bytes)?;
-        Ok(Self(bytes.into()))
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.0.len()
-    }
-
-    pub fn decode<T: DeserializeOwned>(&self) -> Option<T> {
-        let mut json = Vec::new();
-        DeflateDecoder::new(&self.0[..]).read_to_end(&mut json).ok()?;
-        serde_json::from_slice(&json).ok()
-    }
-}
-
-impl TryFrom<Box<RawValue>> for Packed {
-    type Error = std::io::Error;
-
-    fn try_from(json: Box<RawValue>) -> Result<Self, Self::Error> {
-        Self::new(json.get())
     }
 }
 
@@ -156,15 +131,6 @@ fn only_requests(pod: &Pod) -> Pod {
 }
 
 impl ListedPod {
-    fn pack(&mut self) -> serde_json::Result<()> {
-        let pod = Arc::make_mut(&mut self.brief);
-        let variables: Vec<_> = containers_mut(pod).map(|container| container.env.take()).collect();
-        if variables.iter().any(Option::is_some) {
-            self.variables = Some(Packed::new(&serde_json::to_string(&variables)?).map_err(serde_json::Error::io)?);
-        }
-        Ok(())
-    }
-
     /// It may lack its containers' `env`.
     pub fn brief(&self) -> &Arc<Pod> {
         &self.brief
@@ -176,15 +142,20 @@ impl ListedPod {
     }
 
     pub fn whole(&self) -> &Arc<Pod> {
-        let Some(packed) = &self.variables else { return &self.brief };
-        self.whole.get_or_init(|| {
-            let variables: Vec<Option<Vec<EnvVar>>> = packed.decode().expect("`pack` wrote it");
-            let mut pod = Pod::clone(&self.brief);
-            for (container, env) in containers_mut(&mut pod).zip(&variables) {
-                container.env.clone_from(env);
-            }
-            Arc::new(pod)
-        })
+        if self.variables.is_none() {
+            return &self.brief;
+        }
+        self.whole.get_or_init(|| Arc::new(self.to_whole()))
+    }
+
+    /// The same as a copy, which it does not keep.
+    pub fn to_whole(&self) -> Pod {
+        let variables: Vec<Option<Vec<EnvVar>>> = self.variables.as_ref().and_then(Packed::decode).unwrap_or_default();
+        let mut pod = Pod::clone(&self.brief);
+        for (container, env) in containers_mut(&mut pod).zip(&variables) {
+            container.env.clone_from(env);
+        }
+        pod
     }
 }
 
@@ -225,12 +196,13 @@ pub struct ListedReplicaSet {
     #[serde(default)]
     spec: ListedSpec,
     pub status: Option<ReplicaSetStatus>,
+    #[serde(skip)]
+    template: Option<Packed>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 struct ListedSpec {
     replicas: Option<i32>,
-    template: Option<Packed>,
 }
 
 impl ListedReplicaSet {
@@ -239,7 +211,7 @@ impl ListedReplicaSet {
     }
 
     pub fn template(&self) -> Option<PodTemplateSpec> {
-        self.spec.template.as_ref()?.decode()
+        self.template.as_ref()?.decode()
     }
 }
 

@@ -3,8 +3,10 @@
 pub mod actions;
 pub mod approvals;
 mod backend;
+mod bulk;
 mod catch_up;
 mod cluster;
+mod connect;
 pub mod datastore;
 pub mod discovery;
 mod elasticsearch;
@@ -20,6 +22,7 @@ mod log_record;
 mod loki;
 pub mod mcp;
 mod memo;
+mod packed;
 mod pages;
 mod prometheus;
 pub mod promql;
@@ -34,6 +37,7 @@ mod stores;
 
 pub use backend::Connection;
 pub use cluster::{Cluster, SharedReads, binds_account};
+pub use connect::client_for;
 pub use elasticsearch::Elasticsearch;
 pub use error::{Failure, SourceError};
 pub use journal::{Journal, keep_journal};

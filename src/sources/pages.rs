@@ -1,10 +1,13 @@
 //! One list of the Kubernetes API, read page by page. Each object is decoded as its page arrives.
 
+use std::pin::pin;
+
+use futures::AsyncReadExt;
 use kube::{Api, Client, Resource, api::ListParams, core::Request};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
-use super::{SourceError, request::with_retry};
+use super::{SourceError, bulk::without_deep_managed_fields, request::with_retry};
 
 const PAGE: u32 = 500;
 pub const MAX_OBJECTS: usize = 20_000;
@@ -68,7 +71,11 @@ impl ListRequest {
     async fn page_text(&self, parameters: &ListParams) -> Result<String, SourceError> {
         let ask = || async {
             let request = Request::new(&self.path).list(parameters).map_err(kube::Error::BuildRequest)?;
-            self.client.request_text(request).await
+            // Read into one buffer, since a page can take megabytes, and `request_text` copies it twice.
+            let mut text = String::new();
+            let mut body = pin!(self.client.request_stream(request).await?);
+            body.read_to_string(&mut text).await.map_err(|error| kube::Error::Service(error.into()))?;
+            Ok(text)
         };
         with_retry(&self.what, ask).await
     }
@@ -83,22 +90,33 @@ impl ListRequest {
         &self,
         mut decode: impl FnMut(&str) -> serde_json::Result<T>,
     ) -> Result<List<T>, SourceError> {
-        let mut parameters = ListParams::default().limit(PAGE).fields(&self.fields);
+        let parameters = ListParams::default().limit(PAGE).fields(&self.fields);
         let (mut items, mut wire_bytes) = (Vec::new(), 0);
+        let mut text = self.page_text(&parameters).await?;
         loop {
-            let text = self.page_text(&parameters).await?;
             wire_bytes += text.len();
-            let page: Page<'_> = serde_json::from_str(&text).map_err(|error| self.unreadable(&error))?;
-            for object in page.items.into_iter().flatten() {
-                items.push(decode(object.get()).map_err(|error| self.unreadable(&error))?);
-            }
-            let Some(token) = page.metadata.next_page() else {
-                return Ok(List { items, version: page.metadata.version(), wire_bytes });
-            };
-            if items.len() >= MAX_OBJECTS {
+            let Page { metadata, items: objects } =
+                serde_json::from_str(&text).map_err(|error| self.unreadable(&error))?;
+            let objects = objects.unwrap_or_default();
+            if metadata.next_page().is_some() && items.len() + objects.len() >= MAX_OBJECTS {
                 return Err(SourceError::unreachable(format!("there are more than {MAX_OBJECTS} {}", self.what)));
             }
-            parameters = parameters.continue_token(token);
+            // The server writes the next page while this one is decoded.
+            let next_text = async {
+                let Some(token) = metadata.next_page() else { return Ok(None) };
+                self.page_text(&parameters.clone().continue_token(token)).await.map(Some)
+            };
+            let decoding = async {
+                for object in objects {
+                    items.push(decode(object.get()).map_err(|error| self.unreadable(&error))?);
+                    tokio::task::coop::consume_budget().await;
+                }
+                Ok(())
+            };
+            match futures::try_join!(next_text, decoding)? {
+                (Some(next_text), ()) => text = next_text,
+                (None, ()) => return Ok(List { items, version: metadata.version(), wire_bytes }),
+            }
         }
     }
 
@@ -119,7 +137,7 @@ impl ListRequest {
         }
     }
 
-    pub async fn read_whole<K: Resource + DeserializeOwned>(&self) -> Result<Vec<K>, SourceError> {
+    pub async fn read_whole<K: DeserializeOwned>(&self) -> Result<Vec<K>, SourceError> {
         Ok(self.read_with(decode_whole).await?.items)
     }
 
@@ -133,12 +151,6 @@ impl ListRequest {
     }
 }
 
-/// Of each manager's fields, only the top ones are of use: they tell an edit from a new label.
-pub fn decode_whole<K: Resource + DeserializeOwned>(json: &str) -> serde_json::Result<K> {
-    let mut object: K = serde_json::from_str(json)?;
-    let managed = object.meta_mut().managed_fields.iter_mut().flatten();
-    for fields in managed.filter_map(|entry| entry.fields_v1.as_mut()?.0.as_object_mut()) {
-        fields.values_mut().for_each(|below| *below = serde_json::Value::Null);
-    }
-    Ok(object)
+pub fn decode_whole<K: DeserializeOwned>(json: &str) -> serde_json::Result<K> {
+    serde_json::from_str(&without_deep_managed_fields(json)?)
 }

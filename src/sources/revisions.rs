@@ -74,6 +74,7 @@ mod tests {
     use serde_json::{from_value, json};
 
     use super::*;
+    use crate::sources::lean::decode_lean;
 
     #[test]
     fn a_revision_lacks_what_its_controller_added() {
@@ -84,7 +85,7 @@ mod tests {
         let template = json!({"$patch": "replace", "metadata": {"labels": {"app": "a"}}});
         let stored = json!({"metadata": {}, "revision": 3, "data": {"spec": {"template": template}}});
         let both = [
-            Revision::of_replica_set(&from_value(set).unwrap()),
+            Revision::of_replica_set(&decode_lean(&set.to_string()).unwrap()),
             Revision::of_controller_revision(&from_value(stored).unwrap()),
         ];
         for revision in both.map(Option::unwrap) {

@@ -172,6 +172,8 @@ def in_flight(rig: Rig, spec: Json) -> Iterator[Row]:
 def stored(rig: Rig, spec: Json) -> Iterator[Row]:
     namespace, model = rig.namespace("archive"), Model([GIVE_UP])
     run = recorded_run(rig, SNAPSHOTS / "exec-format-error.json.gz")
+    # As those of alerts do, each waits for the day on which it is deleted.
+    run["spec"]["ttlSecondsAfterFinished"] = 10**9
 
     def pick_up() -> tuple[float, float]:
         with rig.operator(namespace, model, loki=None, prometheus=None) as operator:

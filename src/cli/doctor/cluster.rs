@@ -11,7 +11,7 @@ use kube::{
 };
 
 use super::finding::{Finding, Level};
-use crate::{api::Investigation, config::Settings, http::causes};
+use crate::{api::Investigation, config::Settings, http::causes, sources::client_for};
 
 const MIN_MINOR_VERSION: u32 = 32;
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -47,7 +47,7 @@ async fn greet() -> anyhow::Result<(Client, Finding)> {
     // The error can quote the kubeconfig, and so its keys.
     let config = Config::infer().await.ok().context("found no usable kubeconfig and no service account")?;
     let server = config.cluster_url.to_string();
-    let client = Client::try_from(config)?;
+    let client = client_for(config)?;
     let refused = |error| anyhow::anyhow!("cannot use {server}: {}", explain(&error));
     let version = client.apiserver_version().await.map_err(refused)?;
     let review = Api::all(client.clone()).create(&Default::default(), &SelfSubjectReview::default()).await;

@@ -20,6 +20,7 @@ use crate::{
     api::{Investigation, canonical_kind},
     cli::report::Case,
     http,
+    sources::client_for,
     text::names,
 };
 
@@ -71,7 +72,7 @@ impl Session {
         }
         let namespace = namespace_of(place, &config)?;
         let server = config.cluster_url.to_string();
-        let client = Client::try_from(config).context("cannot use the kubeconfig")?;
+        let client = client_for(config).context("cannot use the kubeconfig")?;
         Ok(Self { client, place: place.clone(), namespace, server, zone: TimeZone::system() })
     }
 

@@ -123,3 +123,15 @@ fn few_lines_wait_for_the_next_page_although_every_line_is_indented() {
         assert_eq!(digest.unfinished.lines.len(), 2000);
     }
 }
+
+#[test]
+fn a_request_without_a_client_is_no_part_of_the_secret_before_it() {
+    let raw = LogSetting { raw: Some(100), ..LogSetting::default() };
+    for start in [" - -", "- - ann"] {
+        let request = format!(r#"{start} [20/Apr/2026:11:45:00 +0000] "GET /orders HTTP/1.0" 200 12"#);
+        let logs = lines(|_| format!("token: |\n made-up-a\n - - made-up-b\n{request}"), 1);
+        let shown = digested(&logs, usize::MAX, Unread::Nothing, &raw).raw.unwrap();
+        assert!(shown.iter().all(|line| !line.text.contains("made-up")), "{shown:?}");
+        assert_eq!(shown.last().unwrap().text, request);
+    }
+}

@@ -126,7 +126,9 @@ impl<'a> LogRecorder<'a> {
     pub fn redact(&mut self) {
         let of_stores = self.stored.iter_mut().flat_map(|stored| &mut stored.streams).map(|(_, lines)| lines);
         for (_, text) in self.containers.iter_mut().map(|log| &mut log.lines).chain(of_stores).flatten() {
-            *text = self.context.redactor.text(text);
+            if self.context.redactor.finds_learnt_secret(text) {
+                *text = self.context.redactor.text(text);
+            }
         }
     }
 }

@@ -7,10 +7,10 @@ use std::{
 
 use futures::{StreamExt, stream};
 use itertools::Itertools;
-use k8s_openapi::api::core::v1::{ConfigMap, Node, Pod};
+use k8s_openapi::api::core::v1::{ConfigMap, Node};
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
 use crate::{
     collect::{
@@ -24,7 +24,7 @@ use crate::{
         webhooks::{WEBHOOK_KINDS, visible_webhooks},
     },
     sources::{
-        Cluster, Kind, Namespace, SourceError, is_custom_group,
+        Cluster, Kind, ListedPod, Namespace, SourceError, is_custom_group,
         snapshot::{ListKey, RecordedList, encoded},
     },
 };
@@ -39,8 +39,12 @@ fn is_recorded(kind: &Kind) -> bool {
 }
 
 fn recorded<T: Serialize>(key: ListKey, read: Result<Vec<T>, SourceError>) -> RecordedList {
+    list_of(key, read.map(|objects| objects.iter().map(encoded).collect()))
+}
+
+fn list_of(key: ListKey, read: Result<Vec<Box<RawValue>>, SourceError>) -> RecordedList {
     match read {
-        Ok(objects) => RecordedList { key, items: objects.iter().map(encoded).collect(), error: None },
+        Ok(items) => RecordedList { key, items, error: None },
         Err(error) => RecordedList { key, items: Vec::new(), error: Some(error.message) },
     }
 }
@@ -75,7 +79,10 @@ async fn record_kind(kind: &Kind, inventory: &Inventory, context: &Context) -> R
     let key = key(&kind.resource.group, &kind.resource.plural, namespace, "");
     match kind.built_in() {
         // The pods whose logs are read must be those that are recorded.
-        "Pod" => recorded(key, cluster.list::<Pod>(namespace).await.map(|pods| pods.to_vec())),
+        "Pod" => {
+            let pods = cluster.list::<ListedPod>(namespace).await;
+            list_of(key, pods.map(|pods| pods.iter().map(|pod| encoded(&pod.to_whole())).collect()))
+        }
         "ConfigMap" => {
             let maps = cluster.list::<ConfigMap>(namespace).await;
             recorded(key, maps.map(|maps| maps.iter().map(|map| visible_config_map(map, inventory, context)).collect()))
@@ -88,7 +95,7 @@ async fn record_kind(kind: &Kind, inventory: &Inventory, context: &Context) -> R
                     .map(|events| events.iter().filter(|event| is_visible(event, cluster.scope())).cloned().collect()),
             )
         }
-        _ => recorded(key, cluster.map_any(kind, Some(namespace), None, |object| encoded(&object)).await),
+        _ => list_of(key, cluster.map_any(kind, Some(namespace), None, |object| encoded(&object)).await),
     }
 }
 

@@ -1,9 +1,8 @@
 //! Joins each line with the stack trace that follows it.
 
-use std::{
-    collections::HashMap,
-    hash::{BuildHasher, RandomState},
-};
+use std::hash::BuildHasher;
+
+use foldhash::{HashMap, quality::RandomState};
 
 use super::{
     classify::{Class, Part, Severity, classify, shape},

@@ -7,6 +7,7 @@ use std::{
     sync::Arc,
 };
 
+use foldhash::fast::RandomState;
 use itertools::Itertools;
 use jiff::Timestamp;
 
@@ -159,7 +160,8 @@ impl Grouper {
         let entries = entries(&page, &mut self.reader);
         // Wordings that earlier pages kept apart may have turned out to be alike.
         regroup(&mut self.groups, |key| key.with_leaders(&self.reader.wordings));
-        let alike = entries.iter().into_group_map_by(|entry| self.key(entry, &page.lines));
+        let alike =
+            entries.iter().into_group_map_by_with_hasher(|entry| self.key(entry, &page.lines), RandomState::default());
         for (key, own) in &alike {
             let group = self.group(*key, own, &page.lines);
             join(&mut self.groups, *key, group);

@@ -1,12 +1,18 @@
 //! Lines as they were read.
 
+use std::sync::LazyLock;
+
 use jiff::Timestamp;
+use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 
-use crate::text::cut;
+use crate::text::{cut, pattern};
 
 /// Longer lines are cut as they are read. Far less is ever shown, so a secret that this cut splits is not.
 pub const MAX_LINE_BYTES: usize = 16 * 1024;
+
+/// A server on a Unix socket has no client's address with which to start a line of its access log.
+static CLIENTLESS_REQUEST: LazyLock<Regex> = LazyLock::new(|| pattern(r"^-? - \S+ \[\d\d/\w{3}/\d{4}:"));
 
 /// Where lines came from.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq, Serialize)]
@@ -86,7 +92,10 @@ impl Logs {
 
 /// Whether a line may take its meaning from those before it.
 pub fn is_continuation(text: &str) -> bool {
-    text.starts_with([' ', '\t', '"', '-']) || text.starts_with("value") || (text.len() >= 4 && is_base64(text))
+    if text.starts_with([' ', '\t', '"', '-']) {
+        return !CLIENTLESS_REQUEST.is_match(text.as_bytes());
+    }
+    text.starts_with("value") || (text.len() >= 4 && is_base64(text))
 }
 
 pub(super) fn is_base64(text: &str) -> bool {

@@ -112,6 +112,8 @@ fn in_seconds(time: &str, usual_per_second: Option<f64>) -> Option<f64> {
 }
 
 fn keyed_seconds(line: &str) -> Option<f64> {
+    // Most lines in the common formats have no key at all.
+    memchr::memchr2(b':', b'=', line.as_bytes())?;
     let (key, value) = key_and_value(matched(&KEYED_TIME, line)?);
     let per_second = match key {
         // Node's loggers write milliseconds with a fraction, and Traefik writes nanoseconds.

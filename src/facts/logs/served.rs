@@ -1,11 +1,8 @@
 //! The requests in a log, gathered page by page.
 
-use std::{
-    collections::{HashMap, HashSet},
-    net::IpAddr,
-    sync::Arc,
-};
+use std::{net::IpAddr, sync::Arc};
 
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use jiff::Timestamp;
 
@@ -102,7 +99,7 @@ impl ServedLog {
     }
 
     fn drop_needless_lines(&mut self) {
-        let mut routes: HashMap<Arc<str>, Later> = HashMap::new();
+        let mut routes: HashMap<Arc<str>, Later> = HashMap::default();
         let newest_first = self.examples.drain(..).sorted_by_key(|index| (self.served[*index].time, *index)).rev();
         for index in newest_first {
             let one = &mut self.served[index];

@@ -2,6 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
+use foldhash::fast::RandomState;
 use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -85,14 +86,15 @@ fn traffic_shift(served: &[&Served], span: Range) -> Option<Shift> {
 pub fn traffic_of(served: &[Served], end: Timestamp) -> (Vec<Route>, Vec<Shift>) {
     let Some(first) = served.first() else { return Default::default() };
     let (all, span) = (Vec::from_iter(served), Range { start: first.time, end });
-    let by_route = served.iter().into_group_map_by(|one| &*one.route);
+    let by_route = served.iter().into_group_map_by_with_hasher(|one| &*one.route, RandomState::default());
     let busiest = by_route.into_iter().sorted_by_key(|(name, own)| (Reverse(own.len()), *name)).take(MAX_ROUTES);
     let (mut routes, mut slow, mut failing) = (Vec::new(), Vec::new(), Vec::new());
     for (name, own) in busiest {
         let seconds = || own.iter().filter_map(|one| one.seconds);
         let [median_seconds, p95_seconds] =
             [0.5, 0.95].map(|share| seconds().next().map(|_| quantile(seconds(), share)));
-        let statuses = own.iter().map(|one| one.status).counts().into_iter().collect();
+        let statuses =
+            own.iter().map(|one| one.status).counts_with_hasher(RandomState::default()).into_iter().collect();
         routes.push(Route {
             name: name.into(),
             count: own.len(),

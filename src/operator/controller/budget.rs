@@ -78,7 +78,7 @@ impl Ledger {
             Some(known) => *known = tokens.max(*known),
             None => {
                 books.reserved.remove(uid);
-                books.turns.retain(|(_, _, start), _| within(DAY, *start, now));
+
                 books.turns.insert((uid.to_owned(), turn.tokens_before, start), tokens);
             }
         }
@@ -86,6 +86,7 @@ impl Ledger {
 
     pub fn reserve<'a>(&'a self, uid: &'a str, now: Timestamp) -> Result<Reservation<'a>, Exhausted> {
         let mut books = lock(&self.books);
+        books.turns.retain(|(_, _, start), _| within(DAY, *start, now));
         let last = |period| {
             let turns = books.turns.iter().map(|((_, _, start), tokens)| (*start, *tokens));
             turns.filter(move |(start, _)| within(period, *start, now))

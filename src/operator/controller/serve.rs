@@ -4,7 +4,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use futures::future::try_join_all;
-use kube::{Client, Config};
+use kube::Config;
 use tokio::{net::TcpListener, sync::watch, time::timeout};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
@@ -28,7 +28,7 @@ use crate::{
     engine::Runner,
     operator::{alerts, chat::Chat, notify::Notifier, triggers},
     redact::Redactor,
-    sources::{Journal, SharedReads, keep_journal},
+    sources::{Journal, SharedReads, client_for, keep_journal},
 };
 
 /// For each step of a shutdown.
@@ -45,8 +45,8 @@ pub async fn serve(
     stop: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
     let listen = settings.listen;
-    let (vital, client) = (VitalThread::start()?, Client::try_from(cluster.clone())?);
-    let lease_client = vital.spawn(async { Client::try_from(cluster) }).await??;
+    let (vital, client) = (VitalThread::start()?, client_for(cluster.clone())?);
+    let lease_client = vital.spawn(async { client_for(cluster) }).await??;
     let listener =
         vital.spawn(TcpListener::bind(listen)).await?.with_context(|| format!("cannot listen on {listen}"))?;
     let identity = std::env::var("POD_NAME").ok().filter(|name| !name.is_empty());

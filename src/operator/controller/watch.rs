@@ -7,6 +7,7 @@ use futures::{
     FutureExt, StreamExt,
     channel::mpsc,
     future::{self, BoxFuture},
+    stream,
 };
 use kube::Api;
 use kube_runtime::{
@@ -28,6 +29,8 @@ use crate::{
 const WATCH_SECONDS: u32 = 30;
 /// A page is read whole, with its traces.
 const PAGE: u32 = 100;
+const WAKES_AT_ONCE: usize = 200;
+const BETWEEN_WAKES: Duration = Duration::from_millis(2);
 const NO_KIND: &str = "the cluster has no Investigation kind; run: inquest crds | kubectl apply -f -";
 const PAUSE: Duration = Duration::from_secs(1);
 const PAUSE_WHEN_FORBIDDEN: Duration = Duration::from_secs(10);
@@ -78,7 +81,14 @@ impl Watch {
             let shared = shared.clone();
             move |event| shared.clone().notice(event)
         });
-        let reconciling = Controller::for_stream(changes.map(Ok), cache).reconcile_on(wakes).run(
+        // All stored objects are woken together. Taken in at once, each would hold 3 kB until the last had been seen.
+        let wakes = wakes.ready_chunks(WAKES_AT_ONCE).then(async |chunk| {
+            if chunk.len() == WAKES_AT_ONCE {
+                tokio::time::sleep(BETWEEN_WAKES).await;
+            }
+            stream::iter(chunk)
+        });
+        let reconciling = Controller::for_stream(changes.map(Ok), cache).reconcile_on(wakes.flatten()).run(
             |summary, watch| {
                 future::ok(span_of(&summary).in_scope(|| reconcile(&summary, &watch.operator, &watch.waker)))
             },

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     facts::{containers, referenced_config_maps},
-    sources::lean::Packed,
+    sources::packed::Packed,
 };
 
 /// What the allocator and a collection spend on each string, beside its text.

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     facts::{Change, ChangeKind, FieldChange, Recorded, Verb},
-    sources::lean::Packed,
+    sources::packed::Packed,
 };
 
 /// How the journal came by an object.
@@ -237,7 +237,7 @@ impl Intake {
         } else {
             self.comparer.body(content)
         };
-        new.body = serde_json::to_string(&body).ok().and_then(|json| Packed::new(&json).ok());
+        new.body = serde_json::to_string(&body).ok().map(|json| Packed::new(&json));
         let created = metadata.creation_timestamp.unwrap_or_else(this_second);
         let mut change = match (old, *arrival) {
             (Some(old), _) if old.uid == new.uid => {

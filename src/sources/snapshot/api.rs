@@ -90,8 +90,13 @@ fn has_fields(item: &RawValue, selector: &str) -> bool {
     if selector.is_empty() {
         return true;
     }
+    let terms = || selector.split(',').filter_map(|term| term.split_once('='));
+    // Most objects of a list lack the wanted value anywhere, which is far quicker to see than to decode them.
+    if terms().any(|(path, wanted)| !path.ends_with('!') && !item.get().contains(wanted)) {
+        return false;
+    }
     let object = &decoded(item);
-    selector.split(',').filter_map(|term| term.split_once('=')).all(|(path, wanted)| {
+    terms().all(|(path, wanted)| {
         let value = path.trim_end_matches('!').split('.').fold(object, |value, key| &value[key]);
         (value.as_str().unwrap_or_default() == wanted) != path.ends_with('!')
     })
