@@ -45,3 +45,10 @@ pub struct RunbookMatch {
     #[schemars(length(max = 100))]
     pub workloads: Vec<String>,
 }
+
+impl RunbookMatch {
+    /// People also write a workload as kubectl takes it, such as `deploy/api`.
+    pub fn workload_names(&self) -> impl Iterator<Item = &str> {
+        self.workloads.iter().map(|name| name.rsplit('/').next().unwrap_or_default().trim())
+    }
+}

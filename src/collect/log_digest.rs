@@ -21,7 +21,7 @@ use crate::{
 pub struct LogSetting {
     /// When its workload was created.
     pub created: Option<Timestamp>,
-    /// Lines that hold one of these are known noise.
+    /// Lines that hold one of these, in any letter case, are known noise.
     pub ignore: Vec<String>,
     /// Only lines with this text count, in any letter case.
     pub contains: Option<String>,
@@ -36,8 +36,9 @@ impl LogSetting {
     pub fn of(workload: Option<&Workload>, runbooks: &[Arc<Runbook>]) -> Self {
         let Some(workload) = workload else { return Self::default() };
         let applies = |spec: &&RunbookSpec| {
-            let names = &spec.r#match.workloads;
-            names.is_empty() || names.iter().any(|name| name.trim().eq_ignore_ascii_case(&workload.id.name))
+            let wanted = &spec.r#match;
+            wanted.workloads.is_empty()
+                || wanted.workload_names().any(|name| name.eq_ignore_ascii_case(&workload.id.name))
         };
         let phrases = runbooks.iter().map(|runbook| &runbook.spec).filter(applies).flat_map(|spec| &spec.ignore);
         let ignore = phrases.map(|phrase| phrase.trim().to_owned()).filter(|phrase| !phrase.is_empty()).collect();
@@ -64,7 +65,7 @@ pub struct LogDigest<'a> {
 impl<'a> LogDigest<'a> {
     pub fn new(setting: LogSetting, redactor: &'a Redactor) -> Self {
         Self {
-            grouper: Grouper::new(setting.created, setting.ignore.clone()),
+            grouper: Grouper::new(setting.created, &setting.ignore),
             setting,
             redactor,
             unfinished: Logs::default(),

@@ -60,11 +60,11 @@ fn runbook_texts(investigation: &Investigation, words: &str, gate: &Gate) -> Vec
         let wanted = &runbook.spec.r#match;
         let is_alert =
             |name: &String| spec.alert.as_ref().is_some_and(|alert| alert.name.eq_ignore_ascii_case(name.trim()));
-        let is_subject = |name: &String| match &spec.target {
-            Some(target) => target.name.trim().eq_ignore_ascii_case(name.trim()),
-            None => mentions(words, name.trim()),
+        let is_subject = |name: &str| match &spec.target {
+            Some(target) => target.name.trim().eq_ignore_ascii_case(name),
+            None => mentions(words, name),
         };
-        wanted.alerts.iter().any(is_alert) || wanted.workloads.iter().any(is_subject)
+        wanted.alerts.iter().any(is_alert) || wanted.workload_names().any(is_subject)
     };
     let (mut matched, mut others): (Vec<_>, Vec<_>) = context
         .runbooks

@@ -1,6 +1,7 @@
 """Each measurement, as rows of what it is, the figure, and its target."""
 
 import json
+import os
 import subprocess
 import threading
 import time
@@ -81,7 +82,7 @@ def tokens(rig: Rig, spec: Json) -> Iterator[Row]:
 
 
 def shop_tokens(rig: Rig, _: Json) -> Iterator[Row]:
-    """No capable model is at hand. With one, the median case of the shop took one round, which is what is sent here."""
+    """The first request. How many follow depends on the model, which only a model in the loop can show."""
     model, settings = Model([GIVE_UP]), rig.scratch / "model.json"
     settings.write_text(json.dumps({"models": model.profiles()}))
     for case in sorted(ROOT.glob("tests/real/*/case.json")):
@@ -112,6 +113,11 @@ def start(rig: Rig, spec: Json) -> Iterator[Row]:
     yield Row("Start to first model request, s", median(seconds), 0.3)
 
 
+def machine_cpu_seconds() -> float:
+    user, nice, system, _idle, _waiting, hard, soft = map(int, Path("/proc/stat").read_text().split()[1:8])
+    return (user + nice + system + hard + soft) / os.sysconf("SC_CLK_TCK")
+
+
 def speed(rig: Rig, spec: Json) -> Iterator[Row]:
     """A warm run with a target, which the model concludes in one round."""
     spec = spec | {"target": TARGET}
@@ -127,9 +133,11 @@ def speed(rig: Rig, spec: Json) -> Iterator[Row]:
             yield Row(f"  of which {tool}, ms", median(step["durationMs"] for step in steps))
         yield Row("Status writes, most", max(run.writes for run in runs), 4)
         yield Row("Status size, KiB", len(json.dumps(runs[0].status)) / 1024)
-        started = time.monotonic()
+        started, others_before = time.monotonic(), machine_cpu_seconds() - operator.cpu_seconds()
         investigate(rig.api, SHOP, spec, 200, at_once=20)
         yield Row("Such runs a second, 20 at once", 200 / (time.monotonic() - started), at_least=40)
+        others = machine_cpu_seconds() - operator.cpu_seconds() - others_before
+        yield Row("  CPU of the cluster, the stores and this script for each, ms", others * 5)
         time.sleep(5)
         yield Row("Idle memory after those 305 runs, MiB", operator.mebibytes())
 

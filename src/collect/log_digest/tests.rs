@@ -135,3 +135,16 @@ fn a_request_without_a_client_is_no_part_of_the_secret_before_it() {
         assert_eq!(shown.last().unwrap().text, request);
     }
 }
+
+#[test]
+fn a_runbook_marks_noise_however_it_spells_the_workload_and_the_phrase() {
+    let mut workload = Workload::default();
+    workload.id.name = "api".into();
+    let logs = lines(|_| "ERROR Export timed out".into(), 4);
+    for (name, is_noise) in [("api", true), (" Deploy/API ", true), ("deploy/web", false)] {
+        let spec = json!({"match": {"workloads": [name]}, "ignore": [" export TIMED out"]});
+        let runbook = Arc::new(Runbook::new("noise", serde_json::from_value(spec).unwrap()));
+        let facts = digested(&logs, usize::MAX, Unread::Nothing, &LogSetting::of(Some(&workload), &[runbook]));
+        assert_eq!(facts.patterns[0].is_known_noise, is_noise, "{name}");
+    }
+}

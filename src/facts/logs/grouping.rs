@@ -7,6 +7,7 @@ use std::{
     sync::Arc,
 };
 
+use aho_corasick::AhoCorasick;
 use foldhash::fast::RandomState;
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -91,7 +92,8 @@ pub struct Grouped {
 #[derive(Default)]
 pub struct Grouper {
     created: Option<Timestamp>,
-    ignore: Vec<String>,
+    ignore: Option<AhoCorasick>,
+
     reader: Reader,
     groups: HashMap<Key, Group>,
     groups_left_out: usize,
@@ -151,8 +153,9 @@ fn regroup(groups: &mut HashMap<Key, Group>, changed: impl Fn(Key) -> Key) {
 
 impl Grouper {
     /// Entries that hold one of `ignore`, and those of a workload before the one `created` then, are kept apart.
-    pub fn new(created: Option<Timestamp>, ignore: Vec<String>) -> Self {
-        Self { created, ignore, ..Self::default() }
+    pub fn new(created: Option<Timestamp>, ignore: &[String]) -> Self {
+        let in_any_case = || AhoCorasick::builder().ascii_case_insensitive(true).build(ignore).ok();
+        Self { created, ignore: if ignore.is_empty() { None } else { in_any_case() }, ..Self::default() }
     }
 
     /// Takes a sorted page. All pages must number their streams alike.
@@ -184,7 +187,7 @@ impl Grouper {
     }
 
     fn key(&self, entry: &Entry, lines: &[Line]) -> Key {
-        let holds = |phrase: &String| entry.lines().any(|index| lines[index].text.contains(phrase));
+        let holds = |phrases: &AhoCorasick| entry.lines().any(|index| phrases.is_match(&lines[index].text));
         Key {
             wording: entry.wording,
             cause: entry.cause,
