@@ -140,11 +140,23 @@ fn a_request_without_a_client_is_no_part_of_the_secret_before_it() {
 fn a_runbook_marks_noise_however_it_spells_the_workload_and_the_phrase() {
     let mut workload = Workload::default();
     workload.id.name = "api".into();
-    let logs = lines(|_| "ERROR Export timed out".into(), 4);
+    let logs = lines(|_| "ERROR Échec (export) timed out".into(), 4);
     for (name, is_noise) in [("api", true), (" Deploy/API ", true), ("deploy/web", false)] {
-        let spec = json!({"match": {"workloads": [name]}, "ignore": [" export TIMED out"]});
+        let spec = json!({"match": {"workloads": [name]}, "ignore": [" échec (export) TIMED out"]});
         let runbook = Arc::new(Runbook::new("noise", serde_json::from_value(spec).unwrap()));
         let facts = digested(&logs, usize::MAX, Unread::Nothing, &LogSetting::of(Some(&workload), &[runbook]));
         assert_eq!(facts.patterns[0].is_known_noise, is_noise, "{name}");
     }
+}
+
+#[test]
+fn a_blip_on_every_route_does_not_hide_one_that_stays_slow() {
+    let line = |number: usize| {
+        let (route, is_blip) = (["a", "b", "c", "d"][number % 4], (600..720).contains(&number));
+        let milliseconds = if is_blip || (route == "a" && number >= 560) { 2000 } else { 100 };
+        format!("method=GET path=/{route} status=200 duration_ms={milliseconds}")
+    };
+    let facts = digested(&lines(line, 1000), usize::MAX, Unread::Nothing, &LogSetting::default());
+    let shifts: Vec<_> = facts.shifts.iter().map(|shift| (&*shift.measure, shift.end.is_some())).collect();
+    assert_eq!(shifts, [("median latency of GET /a", false), ("median latency", true)]);
 }

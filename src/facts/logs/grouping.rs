@@ -7,10 +7,10 @@ use std::{
     sync::Arc,
 };
 
-use aho_corasick::AhoCorasick;
 use foldhash::fast::RandomState;
 use itertools::Itertools;
 use jiff::Timestamp;
+use regex::{Regex, RegexBuilder};
 
 use super::{
     classify::Severity,
@@ -92,8 +92,7 @@ pub struct Grouped {
 #[derive(Default)]
 pub struct Grouper {
     created: Option<Timestamp>,
-    ignore: Option<AhoCorasick>,
-
+    ignore: Option<Regex>,
     reader: Reader,
     groups: HashMap<Key, Group>,
     groups_left_out: usize,
@@ -154,7 +153,8 @@ fn regroup(groups: &mut HashMap<Key, Group>, changed: impl Fn(Key) -> Key) {
 impl Grouper {
     /// Entries that hold one of `ignore`, and those of a workload before the one `created` then, are kept apart.
     pub fn new(created: Option<Timestamp>, ignore: &[String]) -> Self {
-        let in_any_case = || AhoCorasick::builder().ascii_case_insensitive(true).build(ignore).ok();
+        let phrases = ignore.iter().map(|phrase| regex::escape(phrase)).join("|");
+        let in_any_case = || RegexBuilder::new(&phrases).case_insensitive(true).build().ok();
         Self { created, ignore: if ignore.is_empty() { None } else { in_any_case() }, ..Self::default() }
     }
 
@@ -187,7 +187,7 @@ impl Grouper {
     }
 
     fn key(&self, entry: &Entry, lines: &[Line]) -> Key {
-        let holds = |phrases: &AhoCorasick| entry.lines().any(|index| phrases.is_match(&lines[index].text));
+        let holds = |phrases: &Regex| entry.lines().any(|index| phrases.is_match(&lines[index].text));
         Key {
             wording: entry.wording,
             cause: entry.cause,

@@ -114,9 +114,14 @@ pub fn traffic_of(served: &[Served], end: Timestamp) -> (Vec<Route>, Vec<Shift>)
     };
     let all_slow = latency_shift(&all, "median latency").filter(is_widespread);
     for (of_routes, whole) in [(&mut slow, all_slow), (&mut failing, error_shift(&all, span, "error share"))] {
-        if whole.is_some() && !(1..=2).contains(&of_routes.len()) {
-            *of_routes = Vec::from_iter(whole);
+        if let Some(whole) = whole
+            && !(1..=2).contains(&of_routes.len())
+        {
+            // A shift of the whole that is over does not speak for a route whose own goes on.
+            of_routes.retain(|shift| whole.end.is_some() && shift.end.is_none());
+            of_routes.push(whole);
         }
+        of_routes.sort_by_key(|shift| shift.end.is_some());
         of_routes.truncate(3);
     }
     (routes, failing.into_iter().chain(slow).chain(traffic_shift(&all, span)).collect())
