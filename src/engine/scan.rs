@@ -156,7 +156,7 @@ impl<'a> InitialScan<'a> {
         let suspects = self.picture.survey().map(|survey| bearing_on(self.picture, survey.facts));
         let is_quiet = suspects.as_ref().is_some_and(Vec::is_empty);
         // The fix mostly lies in the first suspect's spec or settings, and asking for them would cost a round.
-        let is_first_suspect = suspects.iter().flatten().take(1).any(|one| one.object == id.culprit());
+        let is_first_suspect = suspects.unwrap_or_default().first().is_some_and(|one| one.object == id.culprit());
         // Where nothing stands out, the answer lies in ordinary lines of what was named or changed.
         let is_candidate = self.picture.starts.contains(id)
             && (self.picture.is_pointed || surveyed.is_some_and(|one| one.changes.iter().any(Change::affects_program)));

@@ -111,7 +111,8 @@ fn shift_lines<'a>(logs: &'a LogFacts, clock: &'a Clock) -> impl Iterator<Item =
     })
 }
 
-/// The failing routes, then the busiest, and the names of the rest. Those that were only ever turned down are a scanner's.
+/// The failing routes, then the busiest, and the names of the rest. A route that was only ever turned down is a
+/// scanner's, and is not shown.
 fn route_lines(logs: &LogFacts) -> impl Iterator<Item = String> {
     let is_real = |route: &&Route| route.statuses.keys().any(|status| !matches!(status, 400 | 404 | 405));
     let has_failed = |route: &Route| route.statuses.keys().any(|status| is_failure(*status));

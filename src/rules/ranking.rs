@@ -162,8 +162,8 @@ fn find_victims<'a>(suspects: &mut [RankedSuspect<'a>], survey: &'a Survey) {
             _ => false,
         };
         // Most workloads of a large namespace are not known to call any other.
-        let candidates = if below.is_empty() { first_object } else { 0 }..suspects.len();
-        for cause in candidates.filter(|other| is_cause(&suspects[*other])).collect::<Vec<_>>() {
+        let first = if below.is_empty() { first_object } else { 0 };
+        for cause in (first..suspects.len()).filter(|other| is_cause(&suspects[*other])).collect::<Vec<_>>() {
             suspects[cause].victims.push(workload.id());
             suspects[place].is_victim = true;
         }

@@ -28,6 +28,17 @@ struct Books {
     turns: BTreeMap<(String, i64, Timestamp), u64>,
     /// The UIDs whose turn is admitted and not yet stored.
     reserved: HashSet<String>,
+    pruned_at: Timestamp,
+}
+
+impl Books {
+    /// It looks at every turn, so it is not done for each of the thousands that a start lists.
+    fn forget_old_turns(&mut self, now: Timestamp) {
+        if !within(HOUR, self.pruned_at, now) {
+            self.turns.retain(|(_, _, start), _| within(DAY, *start, now));
+            self.pruned_at = now;
+        }
+    }
 }
 
 /// A place in the budget, until the turn is recorded or given up.
@@ -78,7 +89,7 @@ impl Ledger {
             Some(known) => *known = tokens.max(*known),
             None => {
                 books.reserved.remove(uid);
-
+                books.forget_old_turns(now);
                 books.turns.insert((uid.to_owned(), turn.tokens_before, start), tokens);
             }
         }
@@ -86,7 +97,6 @@ impl Ledger {
 
     pub fn reserve<'a>(&'a self, uid: &'a str, now: Timestamp) -> Result<Reservation<'a>, Exhausted> {
         let mut books = lock(&self.books);
-        books.turns.retain(|(_, _, start), _| within(DAY, *start, now));
         let last = |period| {
             let turns = books.turns.iter().map(|((_, _, start), tokens)| (*start, *tokens));
             turns.filter(move |(start, _)| within(period, *start, now))
@@ -145,6 +155,19 @@ mod tests {
         assert!(ledger.reserve("c", exhausted.eases_at.unwrap()).is_ok());
         drop(reservation);
         assert!(ledger.reserve("c", now).is_ok());
+    }
+
+    #[test]
+    fn a_standby_forgets_turns_after_a_day() {
+        let (ledger, now) = (Ledger::new(Budget::default()), Timestamp::now());
+        ledger.observe(&stored("a", "m", 0, 0, 1));
+        let mut later = stored("b", "m", 0, 0, 1).status;
+        let turn = later.turn.as_mut().unwrap();
+        for (uid, hours, kept) in [("b", 23, 2), ("c", 25, 2)] {
+            turn.started_at.0 = now + SignedDuration::from_hours(hours);
+            ledger.record(uid, turn, &later.usage, turn.started_at.0);
+            assert_eq!(lock(&ledger.books).turns.len(), kept);
+        }
     }
 
     #[test]
