@@ -11,7 +11,8 @@ use crate::{
     text::{clock::Clock, quantity},
 };
 
-const NEAR_LIMIT: f64 = 0.9;
+/// Samples miss the very top of a short peak.
+const NEAR_LIMIT: f64 = 0.8;
 const THROTTLED: &str = "CPU periods throttled";
 
 fn percent(share: f64) -> String {

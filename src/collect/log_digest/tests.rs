@@ -159,4 +159,6 @@ fn a_blip_on_every_route_does_not_hide_one_that_stays_slow() {
     let facts = digested(&lines(line, 1000), usize::MAX, Unread::Nothing, &LogSetting::default());
     let shifts: Vec<_> = facts.shifts.iter().map(|shift| (&*shift.measure, shift.end.is_some())).collect();
     assert_eq!(shifts, [("median latency of GET /a", false), ("median latency", true)]);
+    let examples: Vec<_> = facts.shifts.iter().map(|shift| shift.example.as_deref().unwrap_or_default()).collect();
+    assert!(examples[0].contains("path=/a") && examples[1].contains("path=/d"), "{examples:?}");
 }

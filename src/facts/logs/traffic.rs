@@ -35,7 +35,9 @@ fn latency_shift(served: &[&Served], measure: &str) -> Option<Shift> {
     let points: Vec<_> = timed.chunks(timed.len().div_ceil(MAX_POINTS).max(1)).map(median).collect();
     let shift = find_shift(&points, Signal::Latency, measure)?;
     let is_slow = |one: &&&Served| one.answer_seconds().is_some_and(|seconds| seconds >= shift.after);
-    Some(Shift { example: served.iter().rfind(is_slow).map(|one| one.line.clone()), ..shift })
+    // A slow request from after its end is no example of it, and most earlier ones have not kept their line.
+    let mut during = served.iter().filter(|one| shift.end.is_none_or(|end| one.time < end) && !one.line.is_empty());
+    Some(Shift { example: during.rfind(is_slow).map(|one| one.line.clone()), ..shift })
 }
 
 fn error_shift(served: &[&Served], span: Range, measure: &str) -> Option<Shift> {
