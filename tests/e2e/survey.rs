@@ -199,7 +199,7 @@ const SOURCES: [Source; 16] = [
 fn tells(survey: &str, shift: &str, now: i64) -> bool {
     let mut times = (now - ONSET..now - ONSET + 150).map(|second| Timestamp::from_second(second).unwrap());
     times.any(|time| {
-        let text = format!("{shift} at {}", time.strftime("%H:%M:%S"));
+        let text = format!("{shift}, starting at {}", time.strftime("%H:%M:%S"));
         survey.lines().any(|line| line.contains("Deployment api: ") && line.contains(&text))
     })
 }
