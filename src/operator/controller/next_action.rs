@@ -1,5 +1,7 @@
 //! What an Investigation needs next. It depends on the stored object and the clock alone.
 
+use std::time::Duration;
+
 use jiff::{SignedDuration, Timestamp};
 
 use super::summary::InvestigationSummary;
@@ -38,6 +40,13 @@ impl NextAction {
             Phase::Running => Self::Resume,
             Phase::AwaitingInput | Phase::AwaitingApproval => Self::while_waiting(summary, delivery, now),
             Phase::Completed | Phase::Failed | Phase::Cancelled => Self::after_ending(summary, delivery, now),
+        }
+    }
+
+    pub fn is_due_within(self, period: Duration, now: Timestamp) -> bool {
+        match self {
+            Self::Rest(until) => is_due(until, now.checked_add(period).unwrap_or(Timestamp::MAX)),
+            _ => true,
         }
     }
 
@@ -183,5 +192,17 @@ mod tests {
         let received = |at| json!({"alert": {"receivedAt": at}});
         assert_eq!(next_action(received("2026-04-20T10:59:59Z"), json!({})), Dismiss);
         assert_eq!(next_action(received("2026-04-20T11:00:00Z"), json!({})), Open);
+    }
+
+    #[test]
+    fn only_a_long_rest_is_left_to_a_later_sweep() {
+        let (now, hour) = (Timestamp::now(), Duration::from_secs(3600));
+        let actions = [
+            NextAction::Delete,
+            NextAction::Rest(Some(now + hour)),
+            NextAction::Rest(Some(now + 3 * hour)),
+            NextAction::Rest(None),
+        ];
+        assert_eq!(actions.map(|action| action.is_due_within(2 * hour, now)), [true, true, false, false]);
     }
 }

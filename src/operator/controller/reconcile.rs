@@ -18,7 +18,7 @@ use super::{
 use crate::{api::Phase, stage::Stage};
 
 /// Timers do not follow a clock that is set, so a long rest is taken in parts.
-const MAX_REST: Duration = Duration::from_secs(3600);
+pub const MAX_REST: Duration = Duration::from_secs(3600);
 
 pub fn reconcile(summary: &Arc<InvestigationSummary>, operator: &Arc<Operator>, waker: &Waker) -> Action {
     let tasks = &operator.tasks;

@@ -7,8 +7,8 @@ use futures::{
     FutureExt, StreamExt,
     channel::mpsc,
     future::{self, BoxFuture},
-    stream,
 };
+use jiff::Timestamp;
 use kube::Api;
 use kube_runtime::{
     Controller,
@@ -18,7 +18,12 @@ use kube_runtime::{
 use tokio::sync::SetOnce;
 
 use super::{
-    context::Operator, decisions, health::Sign, reconcile::reconcile, summary::InvestigationSummary, tasks::Waker,
+    context::Operator,
+    decisions,
+    health::Sign,
+    reconcile::{MAX_REST, reconcile},
+    summary::InvestigationSummary,
+    tasks::Waker,
 };
 use crate::{
     api::{Phase, Verdict},
@@ -29,8 +34,6 @@ use crate::{
 const WATCH_SECONDS: u32 = 30;
 /// A page is read whole, with its traces.
 const PAGE: u32 = 100;
-const WAKES_AT_ONCE: usize = 200;
-const BETWEEN_WAKES: Duration = Duration::from_millis(2);
 const NO_KIND: &str = "the cluster has no Investigation kind; run: inquest crds | kubectl apply -f -";
 const PAUSE: Duration = Duration::from_secs(1);
 const PAUSE_WHEN_FORBIDDEN: Duration = Duration::from_secs(10);
@@ -81,26 +84,20 @@ impl Watch {
             let shared = shared.clone();
             move |event| shared.clone().notice(event)
         });
-        // All stored objects are woken together. Taken in at once, each would hold 3 kB until the last had been seen.
-        let wakes = wakes.ready_chunks(WAKES_AT_ONCE).then(async |chunk| {
-            if chunk.len() == WAKES_AT_ONCE {
-                tokio::time::sleep(BETWEEN_WAKES).await;
-            }
-            stream::iter(chunk)
-        });
-        let reconciling = Controller::for_stream(changes.map(Ok), cache).reconcile_on(wakes.flatten()).run(
+        let reconciling = Controller::for_stream(changes.map(Ok), cache).reconcile_on(wakes).run(
             |summary, watch| {
                 future::ok(span_of(&summary).in_scope(|| reconcile(&summary, &watch.operator, &watch.waker)))
             },
             |_, never: &Infallible, _| match *never {},
             shared,
         );
-        let hopeless = watch.hopeless.clone();
+        let (hopeless, sweeps) = (watch.hopeless.clone(), watch.clone().sweep());
         let watching = async move {
             tokio::select! {
                 _ = reconciling.count() => bail!("the watch on Investigations ended"),
                 hint = hopeless.wait() => bail!("{hint}"),
                 () = approvals => bail!("the watch on Approvals ended"),
+                never = sweeps => match never {},
             }
         };
         (watch, watching.boxed())
@@ -116,9 +113,19 @@ impl Watch {
         decisions::follow(decisions, client.clone(), self.namespace.clone(), config, &self.waker).await;
     }
 
-    /// Oldest first, which is the order in which they join the queue.
+    /// Thousands of objects may only be waiting for their TTL. Woken together, each would hold 3 kB, so each is left
+    /// alone until a sweep finds its time near.
+    async fn sweep(self) -> Infallible {
+        loop {
+            tokio::time::sleep(MAX_REST).await;
+            self.wake_all();
+        }
+    }
+
+    /// Leaves out those that need nothing before the next sweep. Oldest first, as they should join the queue.
     pub fn wake_all(&self) {
-        let mut all = self.cache.state();
+        let (mut all, now) = (self.cache.state(), Timestamp::now());
+        all.retain(|summary| self.operator.next_action(summary).is_due_within(2 * MAX_REST, now));
         all.sort_by_key(|summary| summary.metadata.creation_timestamp.clone());
         for summary in &all {
             self.waker.wake(ObjectRef::from_obj(summary));
