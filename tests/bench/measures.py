@@ -182,6 +182,9 @@ def stored(rig: Rig, spec: Json) -> Iterator[Row]:
     run = recorded_run(rig, SNAPSHOTS / "exec-format-error.json.gz")
     # As those of alerts do, each waits for the day on which it is deleted.
     run["spec"]["ttlSecondsAfterFinished"] = 10**9
+    # A run from a snapshot has no generation. Without one, the operator would write every status again.
+    for condition in run["status"]["conditions"]:
+        condition["observedGeneration"] = 1
 
     def pick_up() -> tuple[float, float]:
         with rig.operator(namespace, model, loki=None, prometheus=None) as operator:
