@@ -160,7 +160,7 @@ impl<'a> InitialScan<'a> {
         // Where nothing stands out, the answer lies in ordinary lines of what was named or changed.
         let is_candidate = self.picture.starts.contains(id)
             && (self.picture.is_pointed || surveyed.is_some_and(|one| one.changes.iter().any(Change::affects_program)));
-        let deserves_room = workload.is_unhealthy() || workload.restarts > 1 || (is_candidate && is_quiet);
+        let deserves_room = workload.is_unhealthy() || workload.restarts > 1 || (is_quiet && is_candidate);
         let is_whole = surveyed.is_none() || (deserves_room && self.shown_whole < MAX_SHOWN_WHOLE);
         let brief = (!is_whole).then_some(true);
         let brief_state = if is_first_suspect { None } else { brief };

@@ -1,4 +1,4 @@
-//! Cuts the bulk out of an object's JSON. Skipping it takes a tenth of the time that decoding it would.
+//! Cuts the bulk out of an object's JSON, since skipping it is quicker than decoding it.
 
 use std::{borrow::Cow, collections::BTreeMap};
 
